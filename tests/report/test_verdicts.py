@@ -58,7 +58,7 @@ def test_a_vertical_spectrum_three_times_too_high_is_the_headline(results):
     results.add_records(DISTANCES_KM, lambda part, T, _: 3 if part == "Z" and 1 <= T <= 2 else 1)
     found = verdict(results, "Where")
     assert found.answer == "Vertical motion is 3.0 times too high in PSA at 1–2 s."
-    assert found.points[0] == "It is off in PSA at 1–2 s (9 stations)."
+    assert found.points[0] == "That is the mean over 9 stations."
     assert found.tone == "poor"
 
 

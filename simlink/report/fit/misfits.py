@@ -72,12 +72,17 @@ class Misfit:
         return f"{self.component.capitalize()} motion{place} is {bound}{times_off(self.ln)}"
 
     @property
+    def support(self) -> str:
+        """How many stations show it."""
+        fewer = f"{self.fewest} to " if self.fewest < self.stations else ""
+        return f"{fewer}{counted(self.stations, 'station')}"
+
+    @property
     def evidence(self) -> str:
         """In which measures, and at how many stations."""
         most = f", most {self.worst}" if self.worst else ""
-        fewer = f"{self.fewest} to " if self.fewest < self.stations else ""
         doubt = "" if self.clear else "; could be chance"
-        return f"in {self.measures}{most} ({fewer}{counted(self.stations, 'station')}{doubt})"
+        return f"in {self.measures}{most} ({self.support}{doubt})"
 
     def __str__(self) -> str:
         return f"{self.claim} {self.evidence}."

@@ -135,7 +135,10 @@ def misfit_verdict(fit: Fit, misfits: list[Misfit]) -> Verdict:
     is_poor = any(misfit.clear and abs(misfit.ln) > FAR_OFF_LN for misfit in misfits)
     first = shown[0]
     answer = f"{first.claim} {first.chief}{'' if first.clear else ', but that could be chance'}."
-    points.insert(0, f"It is off {first.evidence}.")
+    if first.chief == f"in {first.measures}" and not first.worst:
+        points.insert(0, f"That is the mean over {first.support}.")
+    else:
+        points.insert(0, f"It is off {first.evidence}.")
     return Verdict(question, answer, "poor" if is_poor else "mixed", "misfits", points)
 
 
