@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from simlink import study
+from simlink.motion.trust import CUT_OFF
 
 # Run first by every worker, whose connections the test's own patches would not see.
 OFFLINE = """
@@ -55,6 +56,12 @@ def test_it_finds_that_simulated_shaking_helps(demo):
         assert of_pair["ci_low"]["auc"] > 0 > of_pair["ci_high"]["log_loss"]
         assert f"better than {baseline}" in page
     assert any("does better than empirical shaking" in line for line in demo[1].summary)
+
+
+@pytest.mark.parametrize("table", ["buildings.csv", "forecast/buildings.csv"])
+def test_its_runs_outlast_the_shaking_of_nearly_every_building(demo, table):
+    flags = pd.read_csv(demo[0] / table)["flags"].fillna("")
+    assert flags.str.contains(CUT_OFF).mean() < 0.01
 
 
 def test_it_ends_with_a_forecast_for_every_building(demo):
