@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from simlink import gmm
+from simlink.motion.scenario import UNKNOWN_SITE
 from simlink.motion.trust import CUT_OFF
 from simlink.report.contents import Buildings, Contents
 from simlink.report.words import MISSING, Verdict, counted, listed, own_flags, rounded
@@ -19,6 +20,7 @@ FLAG_MEANINGS = {
     "linear soil doubtful": "The soil may yield at this strain, which is not simulated.",
     "outside the model": "Nothing is simulated there, so the regional model gives the shaking.",
     "Vs30 assumed": "Nothing is known of the soil, so a usual stiffness is taken.",
+    UNKNOWN_SITE: "The ground is the model's own. Soft soil would shake more: add a column vs30.",
     "under-resolved ground": "The mesh is too coarse for the soft ground, at its top frequencies.",
     "spectrum outside the network's range": "No training record was so strong, or so weak.",
     TOO_NEAR: "The fault is within one element, so PGV can be far off.",
